@@ -168,7 +168,7 @@ static status probe(runner *r, task *work, error *err)
     device_speed speed = {0};
     TRY(r->device->probe(r->device, &speed, err));
     work->rates = (device_rates){(int64_t)speed.flops_per_second, (int64_t)speed.bytes_per_second,
-                                 (int64_t)speed.fallback_flops_per_second};
+                                 (int64_t)speed.fallback_flops_per_second, speed.scheduling_class};
     return OK;
 }
 

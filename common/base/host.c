@@ -9,20 +9,31 @@
 #include <sys/resource.h>
 
 #include "common/base/arena.h"
+#include "common/base/hash.h"
 #include "common/base/text.h"
+
+/* Room for the 8,192 processors that Linux supports at most. */
+typedef cpu_set_t processor_set[8192 / CPU_SETSIZE];
+
+/* Empty if the file cannot be read. */
+static label read_first_line(const char *path)
+{
+    label line = {""};
+    FILE *file = fopen(path, "re");
+    if (file) {
+        if (!fgets(line.chars, sizeof line.chars, file))
+            line.chars[0] = '\0';
+        (void)fclose(file);
+    }
+    return line;
+}
 
 /* The first two numbers in a file, with 0 for any that is not there. */
 static void read_numbers(const char *path, double numbers[2])
 {
-    char line[128] = "";
-    FILE *file = fopen(path, "re");
-    if (file) {
-        if (!fgets(line, sizeof line, file))
-            line[0] = '\0';
-        (void)fclose(file);
-    }
+    label line = read_first_line(path);
     char *rest;
-    numbers[0] = strtod(line, &rest);
+    numbers[0] = strtod(line.chars, &rest);
     numbers[1] = strtod(rest, NULL);
 }
 
@@ -39,6 +50,14 @@ static double group_quota(arena *memory, const char *folder, bool is_version_2)
         read_numbers(arena_printf(memory, "%s/cpu.cfs_period_us", folder), period);
     }
     return quota[0] > 0 && period[0] > 0 ? quota[0] / period[0] : INFINITY;
+}
+
+static double group_weight(arena *memory, const char *folder, bool is_version_2)
+{
+    double weight[2];
+    const char *name = is_version_2 ? "cpu.weight" : "cpu.shares";
+    read_numbers(arena_printf(memory, "%s/%s", folder, name), weight);
+    return weight[0] > 0 ? weight[0] : INFINITY;
 }
 
 /* The number after the first word of a line, in a file such as /proc/meminfo; or `otherwise`. */
@@ -168,12 +187,33 @@ int64_t host_resident_memory(void)
 
 int host_usable_threads(void)
 {
-    /* Room for the 8,192 processors that Linux supports at most. */
-    cpu_set_t allowed[8192 / CPU_SETSIZE];
+    processor_set allowed;
     int processors = 1;
     if (sched_getaffinity(0, sizeof allowed, allowed) == 0)
         processors = CPU_COUNT_S(sizeof allowed, allowed);
     return (int)fmin(fmin(processors, MAX_THREADS), ceil(host_cpu_quota("")));
+}
+
+int64_t host_scheduling_class(const char *root)
+{
+    text path = {0};
+    text_append(&path, "%s/proc/sys/kernel/random/boot_id", root);
+    label boot = read_first_line(text_chars(&path));
+    text_release(&path);
+    processor_set allowed;
+    if (!boot.chars[0] || sched_getaffinity(0, sizeof allowed, allowed) != 0)
+        return 0;
+    const double claims[] = {sched_getscheduler(0), getpriority(PRIO_PROCESS, 0),
+                             host_cpu_quota(root),
+                             tightest_quota(&(resource){"cpu", group_weight}, root)};
+    hasher *h = hasher_new();
+    hasher_add(h, boot.chars, strlen(boot.chars));
+    hasher_add(h, allowed, sizeof allowed);
+    hasher_add(h, claims, sizeof claims);
+    content_hash hash = hasher_finish(h);
+    int64_t number;
+    memcpy(&number, hash.bytes, sizeof number);
+    return number & INT64_MAX;
 }
 
 void host_raise_file_limit(void)

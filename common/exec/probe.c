@@ -12,12 +12,13 @@
 #include "common/base/clock.h"
 #include "common/base/host.h"
 #include "common/exec/loaded.h"
+#include "common/exec/profile.h"
 
 enum {
     /* Each spans several of the scheduler's time slices. */
     TRIALS = 6,
     ARITHMETIC_TRIAL_NS = 20 * 1000 * 1000,
-    READING_TRIAL_NS = 10 * 1000 * 1000,
+    READING_NS = 60 * 1000 * 1000,
 
     TILES_PER_TASK = 16,
     TASKS_PER_THREAD = 32,
@@ -38,6 +39,7 @@ typedef struct {
     int64_t tasks;
     double amount_per_task;
     int64_t cold_bytes; /* of the panels, to drop from the caches before each pass */
+    timing passes;
 } workload;
 
 static void multiply_panels(void *context, int64_t begin, int64_t end, int thread)
@@ -80,7 +82,9 @@ static double run_trial(const cpu *machine, workload *w, int64_t duration_ns)
         evict(w->panels, w->cold_bytes);
         int64_t pass_start_ns = clock_now_ns();
         thread_pool_for(machine->pool, w->tasks, 1, multiply_panels, w);
-        elapsed_ns += clock_now_ns() - pass_start_ns;
+        int64_t pass_ns = clock_now_ns() - pass_start_ns;
+        timing_add(&w->passes, pass_ns);
+        elapsed_ns += pass_ns;
         tasks += w->tasks;
     } while (clock_now_ns() - start_ns < duration_ns);
     return (double)tasks * w->amount_per_task * 1e9 / (double)elapsed_ns;
@@ -88,15 +92,14 @@ static double run_trial(const cpu *machine, workload *w, int64_t duration_ns)
 
 /* The mean without the best and the worst trial, so that one hiccup does not count. A cgroup's
  * quota stalls the process too seldom to tell it from a hiccup, so it is applied by arithmetic. */
-static status sustained_rate(const cpu *machine, workload *w, int64_t trial_ns, double *out,
-                             error *err)
+static status sustained_rate(const cpu *machine, workload *w, double *out, error *err)
 {
     double sum = 0;
     double best = 0;
     double worst = INFINITY;
     for (int i = 0; i < TRIALS; i++) {
         TRY(cpu_check_cancel(machine, err));
-        double rate = run_trial(machine, w, trial_ns);
+        double rate = run_trial(machine, w, ARITHMETIC_TRIAL_NS);
         sum += rate;
         best = fmax(best, rate);
         worst = fmin(worst, rate);
@@ -106,18 +109,29 @@ static status sustained_rate(const cpu *machine, workload *w, int64_t trial_ns, 
     return OK;
 }
 
+/* A pass is shorter than a time slice, so the median one was not interrupted. */
+static double uninterrupted_rate(const workload *w)
+{
+    return (double)w->tasks * w->amount_per_task * 1e3 / timing_median_ms(&w->passes);
+}
+
+/* Reading alternates with evicting, and which of the two a neighbour interrupts is chance. So it is
+ * taken to lose the same share of its time as arithmetic did. */
 static status run_workloads(cpu *machine, workload *arithmetic, workload *reading,
                             device_speed *out, error *err)
 {
     device_speed found = {0};
     int64_t start_ns = clock_now_ns();
     int64_t processor_start_ns = clock_processor_ns();
-    TRY(sustained_rate(machine, arithmetic, ARITHMETIC_TRIAL_NS, &found.flops_per_second, err));
+    TRY(sustained_rate(machine, arithmetic, &found.flops_per_second, err));
     double offered_ns = (double)(clock_now_ns() - start_ns) * thread_pool_size(machine->pool);
     double processor_share = (double)(clock_processor_ns() - processor_start_ns) / offered_ns;
 
-    TRY(sustained_rate(machine, reading, READING_TRIAL_NS, &found.bytes_per_second, err));
+    (void)run_trial(machine, reading, READING_NS);
+    double kept_share = fmin(found.flops_per_second / uninterrupted_rate(arithmetic), 1);
+    found.bytes_per_second = kept_share * uninterrupted_rate(reading);
     *out = speed_record_judge(&machine->speeds, found, processor_share, clock_now_us());
+    out->scheduling_class = host_scheduling_class("");
     return OK;
 }
 
@@ -163,6 +177,8 @@ static status measure(cpu *machine, float *memory, int64_t operand_floats, devic
     reading.cold_bytes = operand_floats * (int64_t)sizeof(float);
 
     status result = run_workloads(machine, &arithmetic, &reading, out, err);
+    timing_release(&arithmetic.passes);
+    timing_release(&reading.passes);
     free(row_starts);
     return result;
 }

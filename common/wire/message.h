@@ -11,7 +11,7 @@
 #include "common/wire/span.h"
 
 enum {
-    PROTOCOL_VERSION = 2,
+    PROTOCOL_VERSION = 3,
     MAX_HEADER_BYTES = 64 << 10,
     MAX_CHUNK_BYTES = 1 << 20,
     MAX_MEMBERS = 4096,
@@ -141,6 +141,7 @@ typedef struct {
     int64_t flops_per_second;
     int64_t bytes_per_second;
     int64_t fallback_flops_per_second;
+    int64_t scheduling_class; /* as in common/base/host.h */
 } device_rates;
 
 /* Both are 0 if unknown. */

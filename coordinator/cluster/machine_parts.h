@@ -3,6 +3,7 @@
  *     machine.c     sorting what arrives, heartbeats, and the look at everything
  *     members.c     claiming, losing and releasing workers
  *     survey.c      taking newcomers in, and measuring them
+ *     speeds.c      what to believe of their devices' probes
  *     troubles.c    links between workers that fail
  *     succession.c  when to ask for a plan, and what to do without one
  *     deployment.c  a plan, its segments and their weights
@@ -96,6 +97,11 @@ void survey_order_measurement(cluster_machine *m, member *from, int to, int pati
 /* True while newcomers are about to become candidates. */
 bool survey_is_pending(const cluster_machine *m);
 int64_t survey_advance(cluster_machine *m);
+
+/* ---- speeds.c ---- */
+
+/* Brings each member's `device` up to date with the last probes of all. */
+void speeds_settle(cluster_machine *m);
 
 /* ---- troubles.c ---- */
 

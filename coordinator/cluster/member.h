@@ -30,7 +30,8 @@ typedef struct {
 typedef struct {
     worker_identity identity;
     bool is_probed;
-    device_rates device;
+    device_rates last_probe; /* as it answered */
+    device_rates device;     /* what the planner is told */
     link_speed to_peers;
     link_speed to_coordinator;
     tensor holdings; /* a bool for each weight of the inventory; empty if unknown */

@@ -10,6 +10,7 @@ cluster_sources = files(
   'requests.c',
   'shelf.c',
   'snapshot.c',
+  'speeds.c',
   'succession.c',
   'survey.c',
   'terms.c',

@@ -178,9 +178,9 @@ static bool one_seems_slow(const cluster_machine *m)
     double slowest = INFINITY;
     FOR_EACH_MEMBER (m, who) {
         const member_process *p = &who->process;
-        if (who->state != MEMBER_UP || p->device.flops_per_second == 0)
+        if (who->state != MEMBER_UP || p->last_probe.flops_per_second == 0)
             continue;
-        double for_each_thread = (double)p->device.flops_per_second / p->identity.threads;
+        double for_each_thread = (double)p->last_probe.flops_per_second / p->identity.threads;
         fastest = fmax(fastest, for_each_thread);
         slowest = needs_probing(m, who) ? fmin(slowest, for_each_thread) : slowest;
     }
@@ -210,6 +210,15 @@ static void begin_ring(cluster_machine *m)
             survey_order_measurement(m, who, ring.items[(k + 1) % ring.count], RING_MS);
     }
     vec_free(&ring);
+}
+
+static void finish_devices(cluster_machine *m)
+{
+    speeds_settle(m);
+    if (m->survey.step == SURVEY_DEVICES && one_seems_slow(m))
+        begin_devices(m, SURVEY_DEVICES_AGAIN);
+    else
+        begin_ring(m);
 }
 
 static bool step_is_over(const cluster_machine *m)
@@ -301,14 +310,9 @@ int64_t survey_advance(cluster_machine *m)
             m->wanted_chore = CHORE_LIST_WEIGHTS;
         return INT64_MAX;
     case SURVEY_DEVICES:
-        if (step_is_over(m) && one_seems_slow(m))
-            begin_devices(m, SURVEY_DEVICES_AGAIN);
-        else if (step_is_over(m))
-            begin_ring(m);
-        break;
     case SURVEY_DEVICES_AGAIN:
         if (step_is_over(m))
-            begin_ring(m);
+            finish_devices(m);
         break;
     case SURVEY_RING:
         if (step_is_over(m))
@@ -381,11 +385,10 @@ status survey_on_news(cluster_machine *m, member *who, message *news, error *err
     if (news->kind == MSG_HOLDINGS)
         return on_holdings(m, who, news, err);
     who->lease.owes_probe = false;
-    device_rates *best = &who->process.device;
-    best->flops_per_second = max_i64(best->flops_per_second, news->probed.flops_per_second);
-    best->bytes_per_second = max_i64(best->bytes_per_second, news->probed.bytes_per_second);
-    best->fallback_flops_per_second =
-        max_i64(best->fallback_flops_per_second, news->probed.fallback_flops_per_second);
+    who->process.last_probe = news->probed;
+    bool is_late = m->survey.step != SURVEY_DEVICES && m->survey.step != SURVEY_DEVICES_AGAIN;
+    if (is_late)
+        speeds_settle(m);
     return OK;
 }
 

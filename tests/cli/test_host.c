@@ -1,5 +1,7 @@
 #include <math.h>
 #include <sched.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include "common/base/host.h"
 #include "common/base/quantity.h"
@@ -8,12 +10,21 @@
 TestSuite(host, .timeout = 60, .init = sandbox_enter, .fini = sandbox_leave);
 TestSuite(quantity, .timeout = 60);
 
+/* Returns how many it had. */
+static int keep_to_one_core(void)
+{
+    cpu_set_t cores;
+    cr_assert_eq(sched_getaffinity(0, sizeof cores, &cores), 0);
+    int before = CPU_COUNT(&cores);
+    CPU_ZERO(&cores);
+    CPU_SET(sched_getcpu(), &cores);
+    cr_assert_eq(sched_setaffinity(0, sizeof cores, &cores), 0);
+    return before;
+}
+
 Test(host, threads_follow_affinity)
 {
-    cpu_set_t one;
-    CPU_ZERO(&one);
-    CPU_SET(sched_getcpu(), &one);
-    cr_assert_eq(sched_setaffinity(0, sizeof one, &one), 0);
+    keep_to_one_core();
     cr_assert_eq(host_usable_threads(), 1);
 }
 
@@ -36,6 +47,42 @@ Test(host, a_version_1_container_sees_its_group_at_the_top)
     cr_assert(isinf(host_cpu_quota(".")));
     put_file("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "300000\n");
     cr_assert_eq(host_cpu_quota("."), 3);
+}
+
+static void expect_another_class(int64_t *last)
+{
+    int64_t now = host_scheduling_class(".");
+    cr_assert(now > 0 && now != *last);
+    cr_assert_eq(host_scheduling_class("."), now);
+    *last = now;
+}
+
+Test(host, the_scheduling_class_follows_whatever_decides_a_share_of_the_cores)
+{
+    int64_t last = host_scheduling_class(".");
+    cr_assert_eq(last, 0);
+    put_file("proc/sys/kernel/random/boot_id", "one\n");
+    expect_another_class(&last);
+    put_file("proc/sys/kernel/random/boot_id", "another\n");
+    expect_another_class(&last);
+
+    put_file("proc/self/cgroup", "0::/pods/a\n");
+    put_file("sys/fs/cgroup/pods/a/cpu.max", "150000 100000\n");
+    expect_another_class(&last);
+    put_file("sys/fs/cgroup/pods/a/cpu.weight", "40\n");
+    expect_another_class(&last);
+
+    put_file("proc/self/cgroup", "0::/pods/twin\n");
+    put_file("sys/fs/cgroup/pods/twin/cpu.max", "150000 100000\n");
+    put_file("sys/fs/cgroup/pods/twin/cpu.weight", "40\n");
+    cr_assert_eq(host_scheduling_class("."), last);
+
+    /* At the lowest priority, or on one core, there is nothing left to give up. */
+    int niceness = getpriority(PRIO_PROCESS, 0);
+    if (nice(1) > niceness)
+        expect_another_class(&last);
+    if (keep_to_one_core() > 1)
+        expect_another_class(&last);
 }
 
 Test(host, free_memory_is_the_least_that_the_machine_and_any_ancestor_allow)

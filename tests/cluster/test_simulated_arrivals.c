@@ -197,6 +197,64 @@ Test(simulated_arrivals, a_passing_disturbance_is_not_taken_for_a_slow_device)
     cr_assert_float_eq(cluster_machine_figures(m, 1).gflops, 200, 1);
 }
 
+static void share_cores(int worker, int64_t scheduling_class, int gflops)
+{
+    worker_at(worker)->scheduling_class = scheduling_class;
+    worker_at(worker)->run_us = 1000 * 1000 / gflops;
+}
+
+static void expect_gflops(const cluster_machine *m, const double *expected, int count)
+{
+    for (int i = 0; i < count; i++)
+        cr_assert_float_eq(cluster_machine_figures(m, i).gflops, expected[i], 1, "worker %d has %g",
+                           i, cluster_machine_figures(m, i).gflops);
+}
+
+Test(simulated_arrivals, workers_on_the_same_cores_get_the_mean_of_their_figures)
+{
+    scenario_prepare(6);
+    world->terms.probing = PROBE_IF_SEVERAL;
+    share_cores(0, 7, 200);
+    share_cores(1, 8, 20);
+    share_cores(2, 7, 50);
+    share_cores(3, 7, 50);
+    share_cores(4, 0, 10);
+    share_cores(5, 0, 40);
+    cluster_machine *m = scenario_deploy();
+    expect_gflops(m, (const double[]){100, 20, 100, 100, 10, 40}, 6);
+    cr_assert_float_eq(cluster_machine_figures(m, 0).memory_bytes_per_second, 1e10, 10);
+}
+
+Test(simulated_arrivals, luck_that_changes_hands_between_probes_counts_once)
+{
+    scenario_prepare(2);
+    world->terms.probing = PROBE_IF_SEVERAL;
+    share_cores(0, 7, 200);
+    share_cores(1, 7, 50);
+    cluster_machine *m = sim_start_coordinator(sim_coordinator(world));
+    sim_run(world, 300 * SIM_MS);
+    cr_assert_eq(m->survey.step, SURVEY_DEVICES_AGAIN);
+    share_cores(0, 7, 50);
+    share_cores(1, 7, 200);
+    cr_assert(sim_run_until(world, sim_is_deployed, SIM_SECOND));
+    expect_gflops(m, (const double[]){125, 125}, 2);
+}
+
+Test(simulated_arrivals, a_later_worker_on_the_same_cores_is_level_with_the_others)
+{
+    scenario_prepare(3);
+    world->terms.probing = PROBE_IF_SEVERAL;
+    world->terms.listed.count = 2;
+    share_cores(0, 7, 100);
+    share_cores(1, 7, 100);
+    share_cores(2, 7, 40);
+    cluster_machine *m = scenario_deploy();
+    world->terms.listed.count = 3;
+    sim_relist(world, false);
+    sim_run(world, 2 * SIM_SECOND);
+    expect_gflops(m, (const double[]){100, 100, 100}, 3);
+}
+
 static int64_t packets_to_deploy_on(int workers)
 {
     scenario_prepare(workers);

@@ -349,6 +349,7 @@ static void make_up_cluster(simulation *s)
     s->restart_us = 1 + random_span_us(s) / 4;
     for (int i = 0; i < s->worker_count; i++) {
         s->processes[i].run_us = 1 + sim_random(s, 10 * SIM_MS);
+        s->processes[i].scheduling_class = i % 3;
         s->processes[i].load_us = random_span_us(s) / 20;
         s->processes[i].has_cache = sim_one_in(s, 2);
     }
