@@ -78,32 +78,37 @@ Test(vendors, onnx_runtime_conforms)
         &(device_request){.name = "ort:CPU", .library = ort_library, .cpu = {.threads = 1}});
 }
 
-static void try_random_graphs(const char *name, const char *library)
+static void try_random_graphs(device_request request)
 {
     error err;
     device *d;
-    EXPECT_OK(npu_device_open(
-        &(device_request){.name = name, .library = library, .cpu = {.threads = 1}}, &d, &err));
-    expect_random_graphs_agree(d);
+    EXPECT_OK(npu_device_open(&request, &d, &err));
+    bool keeps_f32 = !(d->info.abilities.quirks & DEVICE_ONLY_F16);
+    if (keeps_f32)
+        expect_random_graphs_agree(d);
     d->destroy(d);
+    if (!keeps_f32)
+        cr_skip_test("the random graphs need a device that keeps f32");
 }
 
 Test(vendors, random_graphs_agree_on_openvino)
 {
     NEED_LIBRARIES();
-    try_random_graphs("openvino:CPU", openvino_library);
+    try_random_graphs((device_request){
+        .name = "openvino:CPU", .library = openvino_library, .cpu = {.threads = 1}});
 }
 
 Test(vendors, random_graphs_agree_on_onnx_runtime)
 {
     NEED_LIBRARIES();
-    try_random_graphs("ort:CPU", ort_library);
+    try_random_graphs(
+        (device_request){.name = "ort:CPU", .library = ort_library, .cpu = {.threads = 1}});
 }
 
 /* For whoever has the hardware. The options are separated by spaces. */
-Test(vendors, the_named_device_conforms)
+static device_request named_device(void)
 {
-    const char *options[16];
+    static const char *options[16];
     device_request request = {.name = getenv("WEFT_TEST_DEVICE"),
                               .library = getenv("WEFT_TEST_DEVICE_LIBRARY"),
                               .options = options,
@@ -114,7 +119,18 @@ Test(vendors, the_named_device_conforms)
     char *rest = given && *given ? arena_strdup(sandbox_memory(), given) : NULL;
     while (rest && request.option_count < COUNT_OF(options))
         options[request.option_count++] = strsep(&rest, " ");
+    return request;
+}
+
+Test(vendors, the_named_device_conforms)
+{
+    device_request request = named_device();
     expect_conformance(&request);
+}
+
+Test(vendors, the_named_device_agrees_on_random_graphs)
+{
+    try_random_graphs(named_device());
 }
 
 Test(vendors, a_pipeline_verifies_with_an_error_for_each_segment)
