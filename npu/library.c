@@ -88,8 +88,16 @@ status library_bind(void *library, const library_symbol *symbols, int count, voi
 
 void library_error(const char *vendor, const char *message, status code, error *err)
 {
-    static const char *const signs[] = {"bad_alloc", "failed to allocate", "out of memory",
-                                        "OUT_OF_DEVICE_MEMORY", "OUT_OF_HOST_MEMORY"};
+    static const char *const signs[] = {
+        "bad_alloc",
+        "failed to allocate",
+        "out of memory",
+        "OUT_OF_DEVICE_MEMORY",
+        "OUT_OF_HOST_MEMORY",
+        "smaller than requested bytes", /* ONNX Runtime, at a limit such as gpu_mem_limit */
+        "_ALLOC_FAILED",                /* cuBLAS */
+        "_ALLOCATION_FAILED",           /* cuDNN */
+    };
     for (int i = 0; i < COUNT_OF(signs); i++)
         if (strcasestr(message, signs[i]))
             code = ERR_NO_MEMORY;

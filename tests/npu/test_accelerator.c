@@ -3,6 +3,7 @@
 
 #include "common/base/budget.h"
 #include "common/offload/traits.h"
+#include "npu/library.h"
 #include "npu/scratch.h"
 #include "tests/npu/conformance.h"
 #include "tests/npu/double.h"
@@ -240,6 +241,23 @@ Test(accelerator, a_compiler_that_refuses_the_probe_is_not_measured_as_the_cpu)
     opened = double_open(NULL, false, NULL);
     device_speed speed;
     EXPECT_ERROR(opened->probe(opened, &speed, &err), ERR_UNSUPPORTED, "measuring|own words");
+}
+
+static status code_for(const char *message)
+{
+    library_error("vendor", message, ERR_IO, &err);
+    return err.code;
+}
+
+Test(accelerator, a_card_that_is_full_is_not_taken_for_broken)
+{
+    cr_expect_eq(code_for("Available memory of 0 is smaller than requested bytes of 256"),
+                 ERR_NO_MEMORY);
+    cr_expect_eq(code_for("Failed to allocate memory for requested buffer of size 256"),
+                 ERR_NO_MEMORY);
+    cr_expect_eq(code_for("CUBLAS failure 3: CUBLAS_STATUS_ALLOC_FAILED"), ERR_NO_MEMORY);
+    cr_expect_eq(code_for("CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED"), ERR_NO_MEMORY);
+    cr_expect_eq(code_for("CUDA failure 700: an illegal memory access was encountered"), ERR_IO);
 }
 
 Test(accelerator, a_compiler_that_ran_out_of_time_is_not_tried_again)
