@@ -7,8 +7,12 @@
 
 static const provider_facts known[] = {
     {"CPU", .keeps_f32 = true, .has_exact_integers = true, .lacking = ""},
+    /* Its DequantizeLinear takes no int32, as every bias is, and its MatMulInteger no uint8. */
     {"CUDA", .keeps_f32 = true, .has_exact_integers = true, .exact = {"use_tf32", "0"},
-     .lowering = {"use_tf32", "1"}, .lacking = ""},
+     .lowering = {"use_tf32", "1"},
+     .lacking =
+         "Acos Acosh Asin Asinh Atan Atanh Celu ConvInteger Cosh DequantizeLinear "
+         "DynamicQuantizeLinear Hardmax MatMulInteger Mean QLinearConv QLinearMatMul Sinh Tan"},
     {"CANN", .keeps_f32 = true, .exact = {"precision_mode", "must_keep_origin_dtype"},
      .lowering = {"precision_mode", "force_fp16"}, .lacking = "LayerNormalization Gelu Einsum"},
     /* Otherwise it gives a graph's first and last quantizing to the CPU provider. */
