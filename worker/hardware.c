@@ -27,7 +27,9 @@ static status open_accelerator(const device_request *request, device **out, int6
         return err->code;
     }
     *out = d;
-    log_detail("%s does %.1f GFLOP/s", d->info.name, speed.flops_per_second / 1e9);
+    log_detail("%s does %.1f GFLOP/s, reads %.1f GB/s, and starts %.0f nodes a second",
+               d->info.name, speed.flops_per_second / 1e9, speed.bytes_per_second / 1e9,
+               speed.nodes_per_second);
     d->keep_only(d, NULL, 0);
     int64_t library_bytes = max_i64(left_before - budget_left(), 0);
     log_detail("its library takes %s", label_bytes((double)library_bytes).chars);

@@ -167,8 +167,12 @@ static status probe(runner *r, task *work, error *err)
 {
     device_speed speed = {0};
     TRY(r->device->probe(r->device, &speed, err));
-    work->rates = (device_rates){(int64_t)speed.flops_per_second, (int64_t)speed.bytes_per_second,
-                                 (int64_t)speed.fallback_flops_per_second, speed.scheduling_class};
+    work->rates =
+        (device_rates){.flops_per_second = (int64_t)speed.flops_per_second,
+                       .bytes_per_second = (int64_t)speed.bytes_per_second,
+                       .fallback_flops_per_second = (int64_t)speed.fallback_flops_per_second,
+                       .nodes_per_second = (int64_t)speed.nodes_per_second,
+                       .scheduling_class = speed.scheduling_class};
     return OK;
 }
 

@@ -28,6 +28,7 @@ typedef struct {
     double flops_per_second;          /* in f32 */
     double bytes_per_second;          /* read from its memory */
     double fallback_flops_per_second; /* of the CPU behind an accelerator */
+    double nodes_per_second;          /* that an accelerator's runtime can start; else 0 */
     int64_t scheduling_class;         /* of a CPU's threads, as in common/base/host.h; else 0 */
 } device_speed;
 

@@ -115,6 +115,7 @@ static bool are_interchangeable(const problem *p, int first, int second)
     const plan_worker *b = &p->workers[second];
     return !p->lacking && p->request->unlinked_count == 0 && a->gflops == b->gflops &&
            a->memory_bytes_per_second == b->memory_bytes_per_second &&
+           a->nodes_per_second == b->nodes_per_second &&
            a->link_bytes_per_second == b->link_bytes_per_second &&
            a->coordinator_bytes_per_second == b->coordinator_bytes_per_second &&
            a->memory_bytes == b->memory_bytes && a->threads == b->threads && !a->falls_back &&

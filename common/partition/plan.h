@@ -10,8 +10,9 @@
 typedef struct {
     double gflops;
     double memory_bytes_per_second;
-    double link_bytes_per_second;        /* its own link, each way; all its traffic shares it */
-    double link_latency_seconds;         /* one way, to another worker */
+    double nodes_per_second;      /* that it can start, however small they are; 0 for no limit */
+    double link_bytes_per_second; /* its own link, each way; all its traffic shares it */
+    double link_latency_seconds;  /* one way, to another worker */
     double coordinator_bytes_per_second; /* if the way to the coordinator is slower; else 0 */
     double coordinator_latency_seconds;
     int64_t memory_bytes; /* what its segments may take in all; 0 for no limit */

@@ -122,6 +122,15 @@ static double round_trip_seconds(const workload *w, const node *n)
     return SECONDS_PER_RUN + bytes / COPIED_BYTES_PER_SECOND;
 }
 
+/* An accelerator's runtime starts a node while the one before is running. A view needs no start. */
+static double starting_seconds(const workload *w, node_id id, const plan_worker *worker)
+{
+    const node *n = graph_node(w->graph, id);
+    bool is_view =
+        n->output_count > 0 && n->outputs[0] != NO_VALUE && w->costs->is_view[n->outputs[0]];
+    return worker->nodes_per_second > 0 && !is_view ? 1 / worker->nodes_per_second : 0;
+}
+
 /* `scale` is how much longer than in the profile the node takes. */
 static double node_seconds(const workload *w, node_id id, const plan_worker *worker, double scale)
 {
@@ -130,7 +139,7 @@ static double node_seconds(const workload *w, node_id id, const plan_worker *wor
         return fmax(1e-3 * node_ms[id], SECONDS_PER_NODE) * scale;
     double arithmetic = 1e-9 * w->costs->effort[id] / worker->gflops;
     double memory = w->costs->traffic[id] / worker->memory_bytes_per_second;
-    return fmax(arithmetic, memory) + SECONDS_PER_NODE;
+    return fmax(fmax(arithmetic, memory), starting_seconds(w, id, worker)) + SECONDS_PER_NODE;
 }
 
 double workload_seconds(const workload *w, int position, const plan_worker *worker)
@@ -140,6 +149,7 @@ double workload_seconds(const workload *w, int position, const plan_worker *work
         return node_seconds(w, id, worker, w->fastest_gflops / worker->gflops);
     plan_worker processor = *worker;
     processor.gflops = worker->fallback_gflops;
+    processor.nodes_per_second = 0;
     return node_seconds(w, id, &processor, w->fastest_gflops / processor.gflops) +
            round_trip_seconds(w, workload_node(w, position));
 }

@@ -254,6 +254,7 @@ static void code_body(codec *c, message *m)
         code_counter(c, &m->probed.flops_per_second);
         code_counter(c, &m->probed.bytes_per_second);
         code_counter(c, &m->probed.fallback_flops_per_second);
+        code_counter(c, &m->probed.nodes_per_second);
         codec_i64(c, &m->probed.scheduling_class, 0, INT64_MAX);
         break;
     case MSG_MEASURED:

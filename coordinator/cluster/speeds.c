@@ -38,6 +38,7 @@ static void add_part(device_rates *mean, const device_rates *one, int count)
     mean->flops_per_second += one->flops_per_second / count;
     mean->bytes_per_second += one->bytes_per_second / count;
     mean->fallback_flops_per_second += one->fallback_flops_per_second / count;
+    mean->nodes_per_second += one->nodes_per_second / count;
 }
 
 static void raise_to(device_rates *best, const device_rates *other)
@@ -46,6 +47,7 @@ static void raise_to(device_rates *best, const device_rates *other)
     best->bytes_per_second = max_i64(best->bytes_per_second, other->bytes_per_second);
     best->fallback_flops_per_second =
         max_i64(best->fallback_flops_per_second, other->fallback_flops_per_second);
+    best->nodes_per_second = max_i64(best->nodes_per_second, other->nodes_per_second);
 }
 
 void speeds_settle(cluster_machine *m)

@@ -171,14 +171,16 @@ static void begin_devices(cluster_machine *m, survey_step step)
 }
 
 /* A passing disturbance would unbalance every plan that follows, so a device that seems slower than
- * another gets a second chance. The others run again too, since they may share its processors. */
-static bool one_seems_slow(const cluster_machine *m)
+ * another of its kind gets a second chance. The others run again too, since they may share its
+ * processors. */
+static bool one_seems_slow(const cluster_machine *m, bool among_accelerators)
 {
     double fastest = 0;
     double slowest = INFINITY;
     FOR_EACH_MEMBER (m, who) {
         const member_process *p = &who->process;
-        if (who->state != MEMBER_UP || p->last_probe.flops_per_second == 0)
+        if (who->state != MEMBER_UP || p->last_probe.flops_per_second == 0 ||
+            is_accelerator(&p->identity.abilities) != among_accelerators)
             continue;
         double for_each_thread = (double)p->last_probe.flops_per_second / p->identity.threads;
         fastest = fmax(fastest, for_each_thread);
@@ -215,7 +217,7 @@ static void begin_ring(cluster_machine *m)
 static void finish_devices(cluster_machine *m)
 {
     speeds_settle(m);
-    if (m->survey.step == SURVEY_DEVICES && one_seems_slow(m))
+    if (m->survey.step == SURVEY_DEVICES && (one_seems_slow(m, false) || one_seems_slow(m, true)))
         begin_devices(m, SURVEY_DEVICES_AGAIN);
     else
         begin_ring(m);
@@ -403,6 +405,7 @@ plan_worker cluster_machine_figures(const cluster_machine *m, int index)
     const member_process *p = &who->process;
     plan_worker out = {.gflops = (double)p->device.flops_per_second / 1e9,
                        .memory_bytes_per_second = (double)p->device.bytes_per_second,
+                       .nodes_per_second = (double)p->device.nodes_per_second,
                        .memory_bytes = p->identity.memory_bytes,
                        .fallback_gflops = (double)p->device.fallback_flops_per_second / 1e9};
     if (!p->is_probed)

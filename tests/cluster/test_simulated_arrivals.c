@@ -197,6 +197,20 @@ Test(simulated_arrivals, a_passing_disturbance_is_not_taken_for_a_slow_device)
     cr_assert_float_eq(cluster_machine_figures(m, 1).gflops, 200, 1);
 }
 
+Test(simulated_arrivals, a_processor_does_not_seem_disturbed_for_being_slower_than_a_card)
+{
+    scenario_prepare(2);
+    world->terms.probing = PROBE_IF_SEVERAL;
+    worker_at(1)->run_us /= 10;
+    worker_at(1)->abilities = (device_abilities){.lowest_opset = 11, .highest_opset = 20};
+    sim_end_process(worker_at(1));
+    sim_start_worker(worker_at(1));
+    cluster_machine *m = sim_start_coordinator(sim_coordinator(world));
+    sim_run(world, 300 * SIM_MS);
+    cr_assert_neq(m->survey.step, SURVEY_DEVICES_AGAIN);
+    cr_assert_float_eq(cluster_machine_figures(m, 1).gflops, 2000, 1);
+}
+
 static void share_cores(int worker, int64_t scheduling_class, int gflops)
 {
     worker_at(worker)->scheduling_class = scheduling_class;

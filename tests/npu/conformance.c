@@ -120,6 +120,7 @@ void expect_device_conforms(device *d)
     device_speed speed;
     EXPECT_OK(d->probe(d, &speed, &err));
     cr_expect(speed.flops_per_second > 0 && speed.bytes_per_second > 0);
+    cr_expect_eq(speed.nodes_per_second > 0, is_accelerator(&d->info.abilities));
 }
 
 void expect_conformance(const device_request *request)

@@ -183,6 +183,19 @@ Test(plans, groups_that_would_wait_for_each_other_become_one)
     assert_plan("x>q@0 q>z@1");
 }
 
+Test(plans, a_card_that_is_slow_to_start_nodes_is_no_faster_for_its_arithmetic)
+{
+    scene_layers(4);
+    scene_worker(1e6)->nodes_per_second = 2;
+    scene_plan(STRATEGY_AUTO);
+    cr_assert_float_eq(scene.made.segments.items[0].compute_ms, 2000, 1);
+
+    scene_worker(10);
+    scene.request.objective = OBJECTIVE_LATENCY;
+    scene_plan(STRATEGY_AUTO);
+    assert_plan("t0>t4@1");
+}
+
 Test(plans, a_device_gets_the_nodes_that_it_can_run)
 {
     scene_layers(4);

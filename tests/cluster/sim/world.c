@@ -164,11 +164,13 @@ void sim_start_worker(sim_process *p)
     if (p->worker)
         return;
     sim_note(s, "worker %d starts", p->index);
-    const worker_machine_config config = {
-        .identity = {.incarnation = 1 + sim_random(s, INT64_MAX), .threads = 1, .device = "double"},
-        .network = &p->base,
-        .on_event = s->verbose ? note_worker_event : NULL,
-        .context = p};
+    const worker_machine_config config = {.identity = {.incarnation = 1 + sim_random(s, INT64_MAX),
+                                                       .threads = 1,
+                                                       .device = "double",
+                                                       .abilities = p->abilities},
+                                          .network = &p->base,
+                                          .on_event = s->verbose ? note_worker_event : NULL,
+                                          .context = p};
     p->worker = worker_machine_new(&config);
     p->skew_us = sim_random(s, 1000 * SIM_SECOND);
     network_on_start(p);
