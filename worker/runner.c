@@ -172,7 +172,8 @@ static status probe(runner *r, task *work, error *err)
                        .bytes_per_second = (int64_t)speed.bytes_per_second,
                        .fallback_flops_per_second = (int64_t)speed.fallback_flops_per_second,
                        .nodes_per_second = (int64_t)speed.nodes_per_second,
-                       .scheduling_class = speed.scheduling_class};
+                       .scheduling_class = speed.scheduling_class,
+                       .lacked_cores = speed.lacked_cores};
     return OK;
 }
 

@@ -30,6 +30,7 @@ typedef struct {
     double fallback_flops_per_second; /* of the CPU behind an accelerator */
     double nodes_per_second;          /* that an accelerator's runtime can start; else 0 */
     int64_t scheduling_class;         /* of a CPU's threads, as in common/base/host.h; else 0 */
+    bool lacked_cores;                /* other threads had them for part of the time */
 } device_speed;
 
 /* What an accelerator needs to know beside a segment's graph. All zeros will do. */

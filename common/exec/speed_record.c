@@ -8,7 +8,8 @@ static const double UNDISTURBED_SHARE = 0.9;
 device_speed speed_record_judge(speed_record *record, device_speed measured, double processor_share,
                                 int64_t now_us)
 {
-    if (processor_share < UNDISTURBED_SHARE)
+    measured.lacked_cores = processor_share < UNDISTURBED_SHARE;
+    if (measured.lacked_cores)
         return measured;
     if (now_us >= record->until_us)
         record->best = (device_speed){0};

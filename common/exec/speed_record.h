@@ -12,6 +12,7 @@ typedef struct {
 } speed_record;
 
 /* Notes a measurement, and returns the speed to report. `processor_share` is the part of the wall
- * clock's time for which its threads ran. If other programs took some, the record is no guide. */
+ * clock's time for which its threads ran. If other programs took some, the record is no guide, and
+ * the result says that it lacked cores. */
 device_speed speed_record_judge(speed_record *record, device_speed measured, double processor_share,
                                 int64_t now_us);

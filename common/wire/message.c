@@ -256,6 +256,7 @@ static void code_body(codec *c, message *m)
         code_counter(c, &m->probed.fallback_flops_per_second);
         code_counter(c, &m->probed.nodes_per_second);
         codec_i64(c, &m->probed.scheduling_class, 0, INT64_MAX);
+        code_flag(c, &m->probed.lacked_cores);
         break;
     case MSG_MEASURED:
         code_counter(c, &m->measured.round_trip_us);

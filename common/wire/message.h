@@ -143,6 +143,7 @@ typedef struct {
     int64_t fallback_flops_per_second;
     int64_t nodes_per_second;
     int64_t scheduling_class; /* as in common/base/host.h */
+    bool lacked_cores;
 } device_rates;
 
 /* Both are 0 if unknown. */

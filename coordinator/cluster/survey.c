@@ -189,6 +189,16 @@ static bool one_seems_slow(const cluster_machine *m, bool among_accelerators)
     return slowest < SHARE_THAT_SEEMS_SLOW * fastest;
 }
 
+/* Workers that are all slow alike may have been woken on one core, until the scheduler parts them.
+ */
+static bool deserves_second_probe(const cluster_machine *m)
+{
+    FOR_EACH_MEMBER (m, who)
+        if (needs_probing(m, who) && who->process.last_probe.lacked_cores)
+            return true;
+    return one_seems_slow(m, false) || one_seems_slow(m, true);
+}
+
 void survey_order_measurement(cluster_machine *m, member *from, int to, int patience_ms)
 {
     message order = {.kind = MSG_MEASURE,
@@ -217,7 +227,7 @@ static void begin_ring(cluster_machine *m)
 static void finish_devices(cluster_machine *m)
 {
     speeds_settle(m);
-    if (m->survey.step == SURVEY_DEVICES && (one_seems_slow(m, false) || one_seems_slow(m, true)))
+    if (m->survey.step == SURVEY_DEVICES && deserves_second_probe(m))
         begin_devices(m, SURVEY_DEVICES_AGAIN);
     else
         begin_ring(m);

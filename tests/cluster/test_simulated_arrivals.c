@@ -254,6 +254,22 @@ Test(simulated_arrivals, luck_that_changes_hands_between_probes_counts_once)
     expect_gflops(m, (const double[]){125, 125}, 2);
 }
 
+Test(simulated_arrivals, workers_that_were_woken_on_one_core_are_probed_again)
+{
+    scenario_prepare(2);
+    world->terms.probing = PROBE_IF_SEVERAL;
+    for (int i = 0; i < 2; i++) {
+        share_cores(i, 7, 100);
+        worker_at(i)->lacks_cores = true;
+    }
+    cluster_machine *m = sim_start_coordinator(sim_coordinator(world));
+    sim_run(world, 300 * SIM_MS);
+    share_cores(0, 7, 200);
+    share_cores(1, 7, 200);
+    cr_assert(sim_run_until(world, sim_is_deployed, SIM_SECOND));
+    expect_gflops(m, (const double[]){200, 200}, 2);
+}
+
 Test(simulated_arrivals, a_later_worker_on_the_same_cores_is_level_with_the_others)
 {
     scenario_prepare(3);

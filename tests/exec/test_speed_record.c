@@ -26,3 +26,10 @@ Test(speed_record, a_program_that_shares_the_core_counts_at_once)
     cr_assert_eq(judge(50, 0.5, 1), 50);
     cr_assert_eq(judge(90, 1, 2), 100);
 }
+
+Test(speed_record, a_probe_says_whether_it_lacked_its_cores)
+{
+    device_speed measured = {.flops_per_second = 1, .bytes_per_second = 1};
+    cr_assert(speed_record_judge(&record, measured, 0.5, 0).lacked_cores);
+    cr_assert_not(speed_record_judge(&record, measured, 0.95, 0).lacked_cores);
+}

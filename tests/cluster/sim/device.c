@@ -197,7 +197,8 @@ static bool try_to_finish(sim_process *p)
         work->rates = (device_rates){.flops_per_second = (int64_t)1e15 / p->run_us,
                                      .bytes_per_second = (int64_t)1e10,
                                      .fallback_flops_per_second = (int64_t)3e9,
-                                     .scheduling_class = p->scheduling_class};
+                                     .scheduling_class = p->scheduling_class,
+                                     .lacked_cores = p->lacks_cores};
     }
     p->in_hand = NULL;
     worker_machine_finish_task(p->worker, sim_clock(p), work);

@@ -92,6 +92,7 @@ typedef struct {
     int64_t done_at_us;
     int64_t run_us; /* for each node */
     int64_t scheduling_class;
+    bool lacks_cores;
     device_abilities abilities;
     int64_t load_us;
     int crowd_limit; /* with more runs waiting, it is out of memory; 0 for no limit */
