@@ -14,6 +14,10 @@ static const double RECOVERY_TOLERANCE = 1.1;
 /* A worker that the cached plan never had is no matter of noise. */
 static const double NEWCOMER_TOLERANCE = 1.03;
 
+/* For latency it may have been idle, with a gain that its transfers just cancelled. Those can be
+ * half of the time, so 30% of noise in them brings a gain of nearly this. */
+static const double LATENCY_NEWCOMER_TOLERANCE = 1.2;
+
 enum {
     MOST_STAGING_ROUNDS = 16
 };
@@ -243,7 +247,7 @@ double holdings_tolerance(const problem *p, const layout *best, const layout *ca
                           bool is_for_latency)
 {
     if (needs_newcomers(p, best, cached, is_for_latency))
-        return NEWCOMER_TOLERANCE;
+        return is_for_latency ? LATENCY_NEWCOMER_TOLERANCE : NEWCOMER_TOLERANCE;
     if (p->request->is_recovery)
         return RECOVERY_TOLERANCE;
 

@@ -112,6 +112,33 @@ Test(caches, noise_does_not_wake_a_worker_that_was_idle)
     expect_noise_to_send_nothing(STRATEGY_AUTO, 3);
 }
 
+static int deploy_with_links_of(double bytes_per_second)
+{
+    for (int k = 0; k < scene.request.worker_count; k++)
+        scene.workers[k].link_bytes_per_second = bytes_per_second;
+    return deploy(STRATEGY_AUTO);
+}
+
+Test(caches, a_worker_that_nearly_cut_the_latency_waits_for_a_clear_gain)
+{
+    towers(2, 4);
+    scene.request.objective = OBJECTIVE_LATENCY;
+    scene_worker(10);
+    scene_worker(10);
+    double link = 1e6;
+    do {
+        scene.request.holds = NULL;
+        link *= 1.05;
+        scene.workers[0].link_bytes_per_second = scene.workers[1].link_bytes_per_second = link;
+        scene_plan(STRATEGY_AUTO);
+    } while (scene.made.segments.count == 1);
+
+    cr_assert_eq(deploy_with_links_of(link / 1.05), 8);
+    cr_assert_eq(deploy_with_links_of(link * 1.25), 0);
+    cr_assert(scene.made.keeps_cached);
+    cr_assert_gt(deploy_with_links_of(link * 100), 0);
+}
+
 Test(caches, noise_moves_no_cut_around_stages_without_weights)
 {
     text model = {0};
