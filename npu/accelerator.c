@@ -263,6 +263,8 @@ static status measure(accelerator *a, error *err)
     a->tools.may_fall_back = !a->setup->request.no_fallback;
     TRY(result);
     a->speed.fallback_flops_per_second = processor.flops_per_second;
+    if (a->runtime->info.is_processor)
+        a->speed.scheduling_class = processor.scheduling_class;
     a->probe_us = clock_now_us() - start_us;
     return OK;
 }

@@ -12,7 +12,7 @@
 enum {
     OPSET = 17,
     MANY_ROWS = 256,
-    TRIAL_NS = 80 * 1000 * 1000,
+    TRIAL_NS = 60 * 1000 * 1000,
 
     /* Of the input and the output, so that copying them to a card and back takes little time. */
     PORT_WIDTH = 16,

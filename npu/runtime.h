@@ -49,6 +49,7 @@ typedef struct {
     label fingerprint; /* all that a compiled file depends on, but for the model and the options */
     device_abilities abilities;
     int64_t memory_bytes; /* that is free on the device; 0 if it uses the host's */
+    bool is_processor;    /* it computes on the host's cores */
 } runtime_info;
 
 /* An implementation embeds this as its first member. Arguments are borrowed for the call. */

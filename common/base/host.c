@@ -57,7 +57,7 @@ static double group_weight(arena *memory, const char *folder, bool is_version_2)
     double weight[2];
     const char *name = is_version_2 ? "cpu.weight" : "cpu.shares";
     read_numbers(arena_printf(memory, "%s/%s", folder, name), weight);
-    return weight[0] > 0 ? weight[0] : INFINITY;
+    return weight[0] > 0 ? weight[0] : 1;
 }
 
 /* The number after the first word of a line, in a file such as /proc/meminfo; or `otherwise`. */
@@ -101,11 +101,22 @@ static double group_free_memory(arena *memory, const char *folder, bool is_versi
     return fmax(limit - fmax(used[0] - files, 0), 0);
 }
 
+static double product(double a, double b)
+{
+    return a * b;
+}
+
 /* Something that cgroups ration. */
 typedef struct {
     const char *controller;
     double (*allowed_in)(arena *memory, const char *folder, bool is_version_2);
+    double (*combine)(double inner, double outer);
+    double without_groups;
 } resource;
+
+static const resource CPU_QUOTA = {"cpu", group_quota, fmin, INFINITY};
+static const resource CPU_WEIGHT = {"cpu", group_weight, product, 1};
+static const resource FREE_MEMORY = {"memory", group_free_memory, fmin, INFINITY};
 
 /* Walking up also serves a container, which may see its own group mounted as the top one. */
 static double lineage_quota(const resource *r, const char *root, char *group, bool is_version_2)
@@ -113,11 +124,11 @@ static double lineage_quota(const resource *r, const char *root, char *group, bo
     arena memory = {0};
     const char *mount =
         is_version_2 ? "/sys/fs/cgroup" : arena_printf(&memory, "/sys/fs/cgroup/%s", r->controller);
-    double quota = INFINITY;
+    double quota = r->without_groups;
     for (char *end = group + strlen(group); end; end = strrchr(group, '/')) {
         *end = '\0';
         const char *folder = arena_printf(&memory, "%s%s%s", root, mount, group);
-        quota = fmin(quota, r->allowed_in(&memory, folder, is_version_2));
+        quota = r->combine(quota, r->allowed_in(&memory, folder, is_version_2));
     }
     arena_release(&memory);
     return quota;
@@ -139,27 +150,27 @@ static double membership_quota(const resource *r, const char *root, char *line)
     (void)strsep(&line, ":");
     char *controllers = strsep(&line, ":");
     if (!line)
-        return INFINITY;
+        return r->without_groups;
     bool is_version_2 = *controllers == '\0';
     return is_version_2 || lists(controllers, r->controller)
                ? lineage_quota(r, root, line, is_version_2)
-               : INFINITY;
+               : r->without_groups;
 }
 
-static double tightest_quota(const resource *r, const char *root)
+static double overall_quota(const resource *r, const char *root)
 {
     text path = {0};
     text_append(&path, "%s/proc/self/cgroup", root);
     FILE *file = fopen(text_chars(&path), "re");
     text_release(&path);
     if (!file)
-        return INFINITY;
+        return r->without_groups;
 
-    double quota = INFINITY;
+    double quota = r->without_groups;
     char *line = NULL;
     size_t capacity = 0;
     while (getline(&line, &capacity, file) > 0)
-        quota = fmin(quota, membership_quota(r, root, line));
+        quota = r->combine(quota, membership_quota(r, root, line));
     free(line);
     (void)fclose(file);
     return quota;
@@ -167,7 +178,7 @@ static double tightest_quota(const resource *r, const char *root)
 
 double host_cpu_quota(const char *root)
 {
-    return tightest_quota(&(resource){"cpu", group_quota}, root);
+    return overall_quota(&CPU_QUOTA, root);
 }
 
 int64_t host_free_memory(const char *root)
@@ -176,7 +187,7 @@ int64_t host_free_memory(const char *root)
     text_append(&path, "%s/proc/meminfo", root);
     double available = 1024 * read_named_number(text_chars(&path), "MemAvailable", INFINITY);
     text_release(&path);
-    double bytes = fmin(available, tightest_quota(&(resource){"memory", group_free_memory}, root));
+    double bytes = fmin(available, overall_quota(&FREE_MEMORY, root));
     return bytes < 0x1p62 ? (int64_t)bytes : INT64_MAX;
 }
 
@@ -204,8 +215,7 @@ int64_t host_scheduling_class(const char *root)
     if (!boot.chars[0] || sched_getaffinity(0, sizeof allowed, allowed) != 0)
         return 0;
     const double claims[] = {sched_getscheduler(0), getpriority(PRIO_PROCESS, 0),
-                             host_cpu_quota(root),
-                             tightest_quota(&(resource){"cpu", group_weight}, root)};
+                             host_cpu_quota(root), overall_quota(&CPU_WEIGHT, root)};
     hasher *h = hasher_new();
     hasher_add(h, boot.chars, strlen(boot.chars));
     hasher_add(h, allowed, sizeof allowed);

@@ -38,8 +38,6 @@ typedef struct {
     int64_t sums_step;
     int64_t tasks;
     double amount_per_task;
-    int64_t cold_bytes; /* of the panels, to drop from the caches before each pass */
-    timing passes;
 } workload;
 
 static void multiply_panels(void *context, int64_t begin, int64_t end, int thread)
@@ -73,64 +71,73 @@ static void evict(float *memory, int64_t bytes)
 #endif
 }
 
-static double run_trial(const cpu *machine, workload *w, int64_t duration_ns)
+static double run_trial(const cpu *machine, workload *w)
 {
     int64_t start_ns = clock_now_ns();
     int64_t elapsed_ns = 0;
     int64_t tasks = 0;
-    do {
-        evict(w->panels, w->cold_bytes);
-        int64_t pass_start_ns = clock_now_ns();
+    while (elapsed_ns < ARITHMETIC_TRIAL_NS) {
         thread_pool_for(machine->pool, w->tasks, 1, multiply_panels, w);
-        int64_t pass_ns = clock_now_ns() - pass_start_ns;
-        timing_add(&w->passes, pass_ns);
-        elapsed_ns += pass_ns;
         tasks += w->tasks;
-    } while (clock_now_ns() - start_ns < duration_ns);
+        elapsed_ns = clock_now_ns() - start_ns;
+    }
     return (double)tasks * w->amount_per_task * 1e9 / (double)elapsed_ns;
 }
 
 /* The mean without the best and the worst trial, so that one hiccup does not count. A cgroup's
  * quota stalls the process too seldom to tell it from a hiccup, so it is applied by arithmetic. */
-static status sustained_rate(const cpu *machine, workload *w, double *out, error *err)
+static status sustained_rate(const cpu *machine, workload *w, double allowed_share, double *out,
+                             error *err)
 {
     double sum = 0;
     double best = 0;
     double worst = INFINITY;
     for (int i = 0; i < TRIALS; i++) {
         TRY(cpu_check_cancel(machine, err));
-        double rate = run_trial(machine, w, ARITHMETIC_TRIAL_NS);
+        double rate = run_trial(machine, w);
         sum += rate;
         best = fmax(best, rate);
         worst = fmin(worst, rate);
     }
-    double allowed_share = host_cpu_quota("") / thread_pool_size(machine->pool);
     *out = fmin((sum - best - worst) / (TRIALS - 2), best * allowed_share);
     return OK;
 }
 
-/* A pass is shorter than a time slice, so the median one was not interrupted. */
-static double uninterrupted_rate(const workload *w)
+/* Reading alternates with evicting, and which of the two a neighbour interrupts is chance. So a
+ * pass counts only the time for which this thread ran. If the others did its work meanwhile, that
+ * is too little, and the quickest pass by the wall clock is the limit. */
+static double uninterrupted_bandwidth(const cpu *machine, workload *w)
 {
-    return (double)w->tasks * w->amount_per_task * 1e3 / timing_median_ms(&w->passes);
+    int64_t bytes = w->tasks * (int64_t)w->amount_per_task;
+    timing running = {0};
+    int64_t quickest_ns = INT64_MAX;
+    int64_t end_ns = clock_now_ns() + READING_NS;
+    do {
+        evict(w->panels, bytes);
+        int64_t start_ns = clock_now_ns();
+        int64_t thread_start_ns = clock_thread_ns();
+        thread_pool_for(machine->pool, w->tasks, 1, multiply_panels, w);
+        timing_add(&running, clock_thread_ns() - thread_start_ns);
+        quickest_ns = min_i64(quickest_ns, clock_now_ns() - start_ns);
+    } while (clock_now_ns() < end_ns);
+    double seconds = fmax(timing_median_ms(&running) / 1e3, (double)quickest_ns / 1e9);
+    timing_release(&running);
+    return (double)bytes / seconds;
 }
 
-/* Reading alternates with evicting, and which of the two a neighbour interrupts is chance. So it is
- * taken to lose the same share of its time as arithmetic did. */
 static status run_workloads(cpu *machine, workload *arithmetic, workload *reading,
                             device_speed *out, error *err)
 {
-    device_speed found = {0};
+    int threads = thread_pool_size(machine->pool);
+    probe_findings found = {.allowed_share = fmin(host_cpu_quota("") / threads, 1)};
     int64_t start_ns = clock_now_ns();
     int64_t processor_start_ns = clock_processor_ns();
-    TRY(sustained_rate(machine, arithmetic, &found.flops_per_second, err));
-    double offered_ns = (double)(clock_now_ns() - start_ns) * thread_pool_size(machine->pool);
-    double processor_share = (double)(clock_processor_ns() - processor_start_ns) / offered_ns;
+    TRY(sustained_rate(machine, arithmetic, found.allowed_share, &found.flops_per_second, err));
+    double offered_ns = (double)(clock_now_ns() - start_ns) * threads;
+    found.processor_share = (double)(clock_processor_ns() - processor_start_ns) / offered_ns;
 
-    (void)run_trial(machine, reading, READING_NS);
-    double kept_share = fmin(found.flops_per_second / uninterrupted_rate(arithmetic), 1);
-    found.bytes_per_second = kept_share * uninterrupted_rate(reading);
-    *out = speed_record_judge(&machine->speeds, found, processor_share, clock_now_us());
+    found.bytes_per_second = uninterrupted_bandwidth(machine, reading);
+    *out = speed_record_judge(&machine->speeds, &found, clock_now_us());
     out->scheduling_class = host_scheduling_class("");
     return OK;
 }
@@ -174,11 +181,8 @@ static status measure(cpu *machine, float *memory, int64_t operand_floats, devic
     reading.panel_step = panel_floats;
     reading.tasks = operand_floats / panel_floats;
     reading.amount_per_task = (double)panel_floats * sizeof(float);
-    reading.cold_bytes = operand_floats * (int64_t)sizeof(float);
 
     status result = run_workloads(machine, &arithmetic, &reading, out, err);
-    timing_release(&arithmetic.passes);
-    timing_release(&reading.passes);
     free(row_starts);
     return result;
 }

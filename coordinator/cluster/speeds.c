@@ -1,6 +1,7 @@
 /* Workers that may run on the same cores get whatever share of them the scheduler happens to give:
  * of four on two cores, one can have a core to itself for a whole probe. Only their sum lasts, so
  * workers that are alike all get the mean of their figures. Of two rounds, the better one counts.
+ * One that comes later is probed alone, and so gets what the others have.
  */
 #include "common/base/checked.h"
 #include "common/base/map.h"
@@ -10,8 +11,9 @@
 /* Workers that only luck can make differ. */
 typedef struct {
     int count;
-    device_rates mean; /* of their last probes */
-    device_rates best;
+    device_rates mean;               /* of their last probes */
+    device_rates best;               /* of the rounds so far */
+    const device_rates *established; /* in an earlier survey; or NULL */
 } peer_group;
 
 static bool has_answered(const member *who)
@@ -50,28 +52,36 @@ static void raise_to(device_rates *best, const device_rates *other)
     best->nodes_per_second = max_i64(best->nodes_per_second, other->nodes_per_second);
 }
 
+static void add_member(peer_group *group, const member_process *p)
+{
+    add_part(&group->mean, &p->last_probe, group->count);
+    raise_to(&group->best, &group->mean);
+    raise_to(&group->best, &p->device);
+    if (p->is_probed)
+        group->established = &p->device;
+}
+
 void speeds_settle(cluster_machine *m)
 {
-    peer_group *groups = NEW(peer_group, m->members.count);
-    peer_group **group_of = NEW(peer_group *, m->members.count);
+    int count = m->members.count;
+    peer_group *groups = NEW(peer_group, count);
+    peer_group **group_of = NEW(peer_group *, count);
     map first_alike = {0};
-    for (int i = 0; i < m->members.count; i++) {
+    for (int i = 0; i < count; i++) {
         if (has_answered(&m->members.items[i])) {
             group_of[i] = &groups[group_number(m, &m->members.items[i], &first_alike)];
             group_of[i]->count++;
         }
     }
-    for (int i = 0; i < m->members.count; i++) {
-        peer_group *group = group_of[i];
-        if (group) {
-            add_part(&group->mean, &m->members.items[i].process.last_probe, group->count);
-            raise_to(&group->best, &group->mean);
-            raise_to(&group->best, &m->members.items[i].process.device);
-        }
-    }
-    for (int i = 0; i < m->members.count; i++)
+    for (int i = 0; i < count; i++)
         if (group_of[i])
-            m->members.items[i].process.device = group_of[i]->best;
+            add_member(group_of[i], &m->members.items[i].process);
+    for (int i = 0; i < count; i++) {
+        const peer_group *group = group_of[i];
+        member_process *p = &m->members.items[i].process;
+        if (group && !p->is_probed)
+            p->device = group->established ? *group->established : group->best;
+    }
     map_release(&first_alike);
     free(group_of);
     free(groups);

@@ -18,7 +18,7 @@ enum {
     LONGEST_NEEDLESS_HOLD_US = 2000 * 1000,
     SHORTEST_NEEDLESS_HOLD_US = 100 * 1000,
 
-    /* A device takes a fifth of a second, unless it is stuck in other work. */
+    /* A device takes half a second at most, unless it is stuck in other work. */
     DEVICES_US = 5000 * 1000,
     RING_MS = 250,
     COORDINATOR_US = 250 * 1000,
@@ -158,11 +158,18 @@ static void begin_survey(cluster_machine *m, const census *c)
         begin_step(m, SURVEY_WEIGHTS, 0);
 }
 
+static bool is_processor(const member *who)
+{
+    return !is_accelerator(&who->process.identity.abilities);
+}
+
+/* An accelerator's probe compiles, and is too slow to repeat. */
 static void begin_devices(cluster_machine *m, survey_step step)
 {
     begin_step(m, step, DEVICES_US);
     FOR_EACH_MEMBER (m, who) {
-        if (needs_probing(m, who) && !who->lease.owes_probe) {
+        bool takes_part = step == SURVEY_DEVICES || is_processor(who);
+        if (takes_part && needs_probing(m, who) && !who->lease.owes_probe) {
             link_send(&who->lease.link, &(message){.kind = MSG_PROBE});
             who->lease.owes_probe = true;
             m->facts += member_is_candidate(who);
@@ -170,33 +177,24 @@ static void begin_devices(cluster_machine *m, survey_step step)
     }
 }
 
-/* A passing disturbance would unbalance every plan that follows, so a device that seems slower than
- * another of its kind gets a second chance. The others run again too, since they may share its
- * processors. */
-static bool one_seems_slow(const cluster_machine *m, bool among_accelerators)
+/* A passing disturbance would unbalance every plan that follows, so a processor that lacked its
+ * cores, or seems slower than another, gets a second chance. The others run again too, since they
+ * may share its cores. */
+static bool one_seems_disturbed(const cluster_machine *m)
 {
     double fastest = 0;
     double slowest = INFINITY;
     FOR_EACH_MEMBER (m, who) {
         const member_process *p = &who->process;
-        if (who->state != MEMBER_UP || p->last_probe.flops_per_second == 0 ||
-            is_accelerator(&p->identity.abilities) != among_accelerators)
+        if (who->state != MEMBER_UP || p->last_probe.flops_per_second == 0 || !is_processor(who))
             continue;
+        if (needs_probing(m, who) && p->last_probe.lacked_cores)
+            return true;
         double for_each_thread = (double)p->last_probe.flops_per_second / p->identity.threads;
         fastest = fmax(fastest, for_each_thread);
         slowest = needs_probing(m, who) ? fmin(slowest, for_each_thread) : slowest;
     }
     return slowest < SHARE_THAT_SEEMS_SLOW * fastest;
-}
-
-/* Workers that are all slow alike may have been woken on one core, until the scheduler parts them.
- */
-static bool deserves_second_probe(const cluster_machine *m)
-{
-    FOR_EACH_MEMBER (m, who)
-        if (needs_probing(m, who) && who->process.last_probe.lacked_cores)
-            return true;
-    return one_seems_slow(m, false) || one_seems_slow(m, true);
 }
 
 void survey_order_measurement(cluster_machine *m, member *from, int to, int patience_ms)
@@ -227,7 +225,7 @@ static void begin_ring(cluster_machine *m)
 static void finish_devices(cluster_machine *m)
 {
     speeds_settle(m);
-    if (m->survey.step == SURVEY_DEVICES && deserves_second_probe(m))
+    if (m->survey.step == SURVEY_DEVICES && one_seems_disturbed(m))
         begin_devices(m, SURVEY_DEVICES_AGAIN);
     else
         begin_ring(m);

@@ -25,7 +25,6 @@ typedef struct {
     ort_api api;
     const runtime_config *config;
     provider_facts facts;
-    bool is_processor;
     ort_env *env;
     ort_memory *host_memory;
     const char *plugin;
@@ -58,11 +57,11 @@ static status set_entry(const onnxruntime *o, ort_options *options, const char *
 static status fill_options(const onnxruntime *o, dtype precision, const char *export_path,
                            ort_options *options, error *err)
 {
-    TRY(check(o, o->api.set_threads(options, o->is_processor ? o->config->threads : 1), ERR_USAGE,
-              err));
+    TRY(check(o, o->api.set_threads(options, o->base.info.is_processor ? o->config->threads : 1),
+              ERR_USAGE, err));
     /* Each session has threads, which would otherwise spin while another works. */
     TRY(set_entry(o, options, "session.force_spinning_stop", "1", err));
-    if (o->is_processor)
+    if (o->base.info.is_processor)
         return OK;
     TRY(set_entry(o, options, "session.disable_cpu_ep_fallback", "1", err));
     if (export_path && o->facts.exports_context) {
@@ -152,7 +151,7 @@ static status run_session(const onnxruntime *o, runtime_model *model, error *err
         o->api.run(model->session, NULL, model->names, model->values, inputs, model->names + inputs,
                    (size_t)model->output_count, model->values + inputs);
     bool blames_request =
-        o->is_processor || (failure && o->api.error_code(failure) == INVALID_ARGUMENT);
+        o->base.info.is_processor || (failure && o->api.error_code(failure) == INVALID_ARGUMENT);
     return check(o, failure, blames_request ? ERR_INPUT : ERR_IO, err);
 }
 
@@ -277,7 +276,7 @@ static status describe(onnxruntime *o, error *err)
     info->abilities = (device_abilities){
         .lowest_opset = LOWEST_OPSET,
         .highest_opset = HIGHEST_OPSET,
-        .highest_rank = o->is_processor ? MAX_RANK : 5,
+        .highest_rank = info->is_processor ? MAX_RANK : 5,
         .dtypes = DTYPE_BIT(DTYPE_F32) | DTYPE_BIT(DTYPE_F16) | DTYPE_BIT(DTYPE_I8) |
                   DTYPE_BIT(DTYPE_U8) | DTYPES_INDEX | DTYPES_BOOL,
         .quirks = (o->facts.keeps_f32 ? 0 : DEVICE_ONLY_F16) |
@@ -289,8 +288,8 @@ static status describe(onnxruntime *o, error *err)
 static status find_provider(onnxruntime *o, error *err)
 {
     o->facts = provider_facts_for(o->config->target);
-    o->is_processor = strcmp(o->facts.name, "CPU") == 0;
-    if (o->is_processor && o->config->option_count > 0)
+    o->base.info.is_processor = strcmp(o->facts.name, "CPU") == 0;
+    if (o->base.info.is_processor && o->config->option_count > 0)
         return fail(err, ERR_USAGE, "it has no option %s", o->config->options[0].key);
     TRY(o->plugin ? find_in_plugin(o, err) : find_built_in(o, err));
     return describe(o, err);

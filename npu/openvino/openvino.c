@@ -25,7 +25,6 @@ typedef struct {
     openvino_api api;
     ov_core *core;
     const char *target;
-    bool is_processor;
     bool has_f16;
     bool has_bf16;
 } openvino;
@@ -182,7 +181,7 @@ static status run(runtime *self, runtime_model *model, const tensor *inputs, con
     for (int i = 0; i < model->input_count; i++)
         TRY(copy_port(o, model, true, i, &inputs[i], err));
     TRY(check(o, o->api.ov_infer_request_infer(model->request),
-              o->is_processor ? ERR_INPUT : ERR_IO, err));
+              o->base.info.is_processor ? ERR_INPUT : ERR_IO, err));
     for (int i = 0; i < model->output_count; i++)
         TRY(copy_port(o, model, false, i, &outputs[i], err));
     return OK;
@@ -257,7 +256,7 @@ static status describe(openvino *o, error *err)
     runtime_info *info = &o->base.info;
     label able = property(o, o->target, "OPTIMIZATION_CAPABILITIES");
     bool is_npu = is_of_family(o->target, "NPU");
-    o->is_processor = is_of_family(o->target, "CPU");
+    info->is_processor = is_of_family(o->target, "CPU");
     o->has_f16 = strstr(able.chars, "FP16");
     o->has_bf16 = strstr(able.chars, "BF16");
 
@@ -274,7 +273,7 @@ static status describe(openvino *o, error *err)
     info->abilities = (device_abilities){
         .lowest_opset = LOWEST_OPSET,
         .highest_opset = HIGHEST_OPSET,
-        .highest_rank = o->is_processor ? 6 : 5,
+        .highest_rank = info->is_processor ? 6 : 5,
         .dtypes = DTYPE_BIT(DTYPE_F32) | DTYPE_BIT(DTYPE_F16) | DTYPE_BIT(DTYPE_I8) |
                   DTYPE_BIT(DTYPE_U8) | DTYPES_INDEX | DTYPES_BOOL,
         .quirks = DEVICE_NARROWS_INT64 | (is_npu ? DEVICE_ONLY_F16 : 0),
@@ -284,7 +283,7 @@ static status describe(openvino *o, error *err)
 
 static status configure(const openvino *o, const runtime_config *config, error *err)
 {
-    if (o->is_processor) {
+    if (o->base.info.is_processor) {
         char threads[16];
         (void)snprintf(threads, sizeof threads, "%d", config->threads);
         TRY(set_property(o, "INFERENCE_NUM_THREADS", threads, err));

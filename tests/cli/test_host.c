@@ -69,6 +69,8 @@ Test(host, the_scheduling_class_follows_whatever_decides_a_share_of_the_cores)
     put_file("proc/self/cgroup", "0::/pods/a\n");
     put_file("sys/fs/cgroup/pods/a/cpu.max", "150000 100000\n");
     expect_another_class(&last);
+    put_file("sys/fs/cgroup/pods/cpu.weight", "10\n");
+    expect_another_class(&last);
     put_file("sys/fs/cgroup/pods/a/cpu.weight", "40\n");
     expect_another_class(&last);
 

@@ -197,14 +197,20 @@ Test(simulated_arrivals, a_passing_disturbance_is_not_taken_for_a_slow_device)
     cr_assert_float_eq(cluster_machine_figures(m, 1).gflops, 200, 1);
 }
 
+static void restart_as(int worker, worker_identity identity)
+{
+    sim_end_process(worker_at(worker));
+    worker_at(worker)->identity = identity;
+    sim_start_worker(worker_at(worker));
+}
+
 Test(simulated_arrivals, a_processor_does_not_seem_disturbed_for_being_slower_than_a_card)
 {
     scenario_prepare(2);
     world->terms.probing = PROBE_IF_SEVERAL;
     worker_at(1)->run_us /= 10;
-    worker_at(1)->abilities = (device_abilities){.lowest_opset = 11, .highest_opset = 20};
-    sim_end_process(worker_at(1));
-    sim_start_worker(worker_at(1));
+    restart_as(
+        1, (worker_identity){.threads = 1, .abilities = {.lowest_opset = 11, .highest_opset = 20}});
     cluster_machine *m = sim_start_coordinator(sim_coordinator(world));
     sim_run(world, 300 * SIM_MS);
     cr_assert_neq(m->survey.step, SURVEY_DEVICES_AGAIN);
@@ -272,17 +278,31 @@ Test(simulated_arrivals, workers_that_were_woken_on_one_core_are_probed_again)
 
 Test(simulated_arrivals, a_later_worker_on_the_same_cores_is_level_with_the_others)
 {
-    scenario_prepare(3);
+    scenario_prepare(4);
     world->terms.probing = PROBE_IF_SEVERAL;
     world->terms.listed.count = 2;
     share_cores(0, 7, 100);
     share_cores(1, 7, 100);
-    share_cores(2, 7, 40);
+    share_cores(2, 7, 200);
+    share_cores(3, 7, 40);
     cluster_machine *m = scenario_deploy();
-    world->terms.listed.count = 3;
-    sim_relist(world, false);
-    sim_run(world, 2 * SIM_SECOND);
-    expect_gflops(m, (const double[]){100, 100, 100}, 3);
+    while (world->terms.listed.count < 4) {
+        world->terms.listed.count++;
+        sim_relist(world, false);
+        sim_run(world, 2 * SIM_SECOND);
+    }
+    expect_gflops(m, (const double[]){100, 100, 100, 100}, 4);
+}
+
+Test(simulated_arrivals, other_threads_or_kernels_on_the_same_cores_keep_their_own_figures)
+{
+    scenario_prepare(3);
+    world->terms.probing = PROBE_IF_SEVERAL;
+    for (int i = 0; i < 3; i++)
+        share_cores(i, 7, 50 << i);
+    restart_as(1, (worker_identity){.threads = 2});
+    restart_as(2, (worker_identity){.threads = 1, .variant = "wider"});
+    expect_gflops(scenario_deploy(), (const double[]){50, 100, 200}, 3);
 }
 
 static int64_t packets_to_deploy_on(int workers)

@@ -174,6 +174,7 @@ static status open_double(const runtime_config *config, runtime **out, error *er
                                            .dtypes = DTYPES_ALL & ~DTYPE_BIT(DTYPE_F64),
                                            .quirks = vendor.quirks,
                                            .operators = operators_all()};
+    r->info.is_processor = vendor.is_processor;
     (void)snprintf(r->info.fingerprint.chars, sizeof r->info.fingerprint.chars, "%s",
                    vendor.version ? vendor.version : "");
     return OK;

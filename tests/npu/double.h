@@ -7,6 +7,7 @@
 typedef struct {
     /* Set these before opening. */
     unsigned quirks;
+    bool is_processor;
     const char *version;
 
     /* Set these at any time. */

@@ -2,6 +2,7 @@
 #include <utime.h>
 
 #include "common/base/budget.h"
+#include "common/base/host.h"
 #include "common/offload/traits.h"
 #include "npu/library.h"
 #include "npu/scratch.h"
@@ -241,6 +242,22 @@ Test(accelerator, a_compiler_that_refuses_the_probe_is_not_measured_as_the_cpu)
     opened = double_open(NULL, false, NULL);
     device_speed speed;
     EXPECT_ERROR(opened->probe(opened, &speed, &err), ERR_UNSUPPORTED, "measuring|own words");
+}
+
+static int64_t probed_class(bool is_processor)
+{
+    vendor.is_processor = is_processor;
+    device *d = double_open(NULL, false, NULL);
+    device_speed speed;
+    EXPECT_OK(d->probe(d, &speed, &err));
+    d->destroy(d);
+    return speed.scheduling_class;
+}
+
+Test(accelerator, only_a_runtime_on_the_hosts_cores_shares_its_figures_with_others_there)
+{
+    cr_assert_eq(probed_class(false), 0);
+    cr_assert_eq(probed_class(true), host_scheduling_class(""));
 }
 
 static status code_for(const char *message)

@@ -164,10 +164,8 @@ void sim_start_worker(sim_process *p)
     if (p->worker)
         return;
     sim_note(s, "worker %d starts", p->index);
-    const worker_machine_config config = {.identity = {.incarnation = 1 + sim_random(s, INT64_MAX),
-                                                       .threads = 1,
-                                                       .device = "double",
-                                                       .abilities = p->abilities},
+    p->identity.incarnation = 1 + sim_random(s, INT64_MAX);
+    const worker_machine_config config = {.identity = p->identity,
                                           .network = &p->base,
                                           .on_event = s->verbose ? note_worker_event : NULL,
                                           .context = p};
@@ -234,6 +232,7 @@ simulation *sim_new(uint64_t seed, int worker_count)
                            .index = i,
                            .alarm_us = INT64_MAX,
                            .link_bytes_per_second = 1250 * 1000 * 1000,
+                           .identity = {.threads = 1, .device = "double"},
                            .run_us = 5 * SIM_MS,
                            .load_us = 20 * SIM_MS};
         network_attach(p);

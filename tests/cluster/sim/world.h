@@ -93,7 +93,7 @@ typedef struct {
     int64_t run_us; /* for each node */
     int64_t scheduling_class;
     bool lacks_cores;
-    device_abilities abilities;
+    worker_identity identity;
     int64_t load_us;
     int crowd_limit; /* with more runs waiting, it is out of memory; 0 for no limit */
     status next_load_failure;
