@@ -9,11 +9,6 @@
 #include <sys/resource.h>
 
 #include "common/base/arena.h"
-#include "common/base/hash.h"
-#include "common/base/text.h"
-
-/* Room for the 8,192 processors that Linux supports at most. */
-typedef cpu_set_t processor_set[8192 / CPU_SETSIZE];
 
 /* Empty if the file cannot be read. */
 static label read_first_line(const char *path)
@@ -181,6 +176,11 @@ double host_cpu_quota(const char *root)
     return overall_quota(&CPU_QUOTA, root);
 }
 
+double host_cpu_weight(const char *root)
+{
+    return overall_quota(&CPU_WEIGHT, root);
+}
+
 int64_t host_free_memory(const char *root)
 {
     text path = {0};
@@ -198,32 +198,20 @@ int64_t host_resident_memory(void)
 
 int host_usable_threads(void)
 {
-    processor_set allowed;
+    cpu_set_t allowed[MAX_PROCESSORS / CPU_SETSIZE];
     int processors = 1;
     if (sched_getaffinity(0, sizeof allowed, allowed) == 0)
         processors = CPU_COUNT_S(sizeof allowed, allowed);
     return (int)fmin(fmin(processors, MAX_THREADS), ceil(host_cpu_quota("")));
 }
 
-int64_t host_scheduling_class(const char *root)
+label host_boot_id(const char *root)
 {
     text path = {0};
     text_append(&path, "%s/proc/sys/kernel/random/boot_id", root);
-    label boot = read_first_line(text_chars(&path));
+    label id = read_first_line(text_chars(&path));
     text_release(&path);
-    processor_set allowed;
-    if (!boot.chars[0] || sched_getaffinity(0, sizeof allowed, allowed) != 0)
-        return 0;
-    const double claims[] = {sched_getscheduler(0), getpriority(PRIO_PROCESS, 0),
-                             host_cpu_quota(root), overall_quota(&CPU_WEIGHT, root)};
-    hasher *h = hasher_new();
-    hasher_add(h, boot.chars, strlen(boot.chars));
-    hasher_add(h, allowed, sizeof allowed);
-    hasher_add(h, claims, sizeof claims);
-    content_hash hash = hasher_finish(h);
-    int64_t number;
-    memcpy(&number, hash.bytes, sizeof number);
-    return number & INT64_MAX;
+    return id;
 }
 
 void host_raise_file_limit(void)

@@ -3,8 +3,11 @@
 
 #include <stdint.h>
 
+#include "common/base/text.h"
+
 enum {
-    MAX_THREADS = 1024
+    MAX_THREADS = 1024,
+    MAX_PROCESSORS = 8192, /* that Linux supports */
 };
 
 /* The processors in its affinity mask, or fewer if a cgroup's quota says so. At least 1. */
@@ -14,10 +17,11 @@ int host_usable_threads(void);
  * infinity if there is none. /proc and /sys are looked for under `root`, which is normally "". */
 double host_cpu_quota(const char *root);
 
-/* A number that two threads have in common if one scheduler treats them alike: they run under one
- * kernel, on the same cores, with the same priority and the same CPU limits of their cgroups. It is
- * never negative, and 0 if the kernel cannot be told from others. */
-int64_t host_scheduling_class(const char *root);
+/* The product of the CPU weights of its cgroups and their ancestors; 1 if there are none. */
+double host_cpu_weight(const char *root);
+
+/* What the kernel picked at random when it started; empty if that cannot be read. */
+label host_boot_id(const char *root);
 
 /* The bytes that it could take on top of what it has: what the machine has available without
  * swapping, or less if a cgroup says so. INT64_MAX if neither can be read. */

@@ -13,6 +13,7 @@ base_sources = files(
   'options.c',
   'options_help.c',
   'quantity.c',
+  'scheduling_class.c',
   'source.c',
   'tensor.c',
   'text.c',

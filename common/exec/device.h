@@ -29,7 +29,7 @@ typedef struct {
     double bytes_per_second;          /* read from its memory */
     double fallback_flops_per_second; /* of the CPU behind an accelerator */
     double nodes_per_second;          /* that an accelerator's runtime can start; else 0 */
-    int64_t scheduling_class;         /* as in common/base/host.h; 0 if not on a CPU */
+    int64_t scheduling_class;         /* common/base/scheduling_class.h; 0 if no CPU */
     bool lacked_cores;                /* other threads had them for part of the time */
 } device_speed;
 

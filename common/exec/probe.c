@@ -11,6 +11,7 @@
 #include "common/base/checked.h"
 #include "common/base/clock.h"
 #include "common/base/host.h"
+#include "common/base/scheduling_class.h"
 #include "common/exec/loaded.h"
 #include "common/exec/profile.h"
 
@@ -138,7 +139,7 @@ static status run_workloads(cpu *machine, workload *arithmetic, workload *readin
 
     found.bytes_per_second = uninterrupted_bandwidth(machine, reading);
     *out = speed_record_judge(&machine->speeds, &found, clock_now_us());
-    out->scheduling_class = host_scheduling_class("");
+    out->scheduling_class = scheduling_class_find("");
     return OK;
 }
 

@@ -142,7 +142,7 @@ typedef struct {
     int64_t bytes_per_second;
     int64_t fallback_flops_per_second;
     int64_t nodes_per_second;
-    int64_t scheduling_class; /* as in common/base/host.h */
+    int64_t scheduling_class; /* as in common/base/scheduling_class.h */
     bool lacked_cores;
 } device_rates;
 

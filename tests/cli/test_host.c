@@ -5,6 +5,7 @@
 
 #include "common/base/host.h"
 #include "common/base/quantity.h"
+#include "common/base/scheduling_class.h"
 #include "tests/support/sandbox.h"
 
 TestSuite(host, .timeout = 60, .init = sandbox_enter, .fini = sandbox_leave);
@@ -51,15 +52,15 @@ Test(host, a_version_1_container_sees_its_group_at_the_top)
 
 static void expect_another_class(int64_t *last)
 {
-    int64_t now = host_scheduling_class(".");
+    int64_t now = scheduling_class_find(".");
     cr_assert(now > 0 && now != *last);
-    cr_assert_eq(host_scheduling_class("."), now);
+    cr_assert_eq(scheduling_class_find("."), now);
     *last = now;
 }
 
 Test(host, the_scheduling_class_follows_whatever_decides_a_share_of_the_cores)
 {
-    int64_t last = host_scheduling_class(".");
+    int64_t last = scheduling_class_find(".");
     cr_assert_eq(last, 0);
     put_file("proc/sys/kernel/random/boot_id", "one\n");
     expect_another_class(&last);
@@ -77,7 +78,7 @@ Test(host, the_scheduling_class_follows_whatever_decides_a_share_of_the_cores)
     put_file("proc/self/cgroup", "0::/pods/twin\n");
     put_file("sys/fs/cgroup/pods/twin/cpu.max", "150000 100000\n");
     put_file("sys/fs/cgroup/pods/twin/cpu.weight", "40\n");
-    cr_assert_eq(host_scheduling_class("."), last);
+    cr_assert_eq(scheduling_class_find("."), last);
 
     /* At the lowest priority, or on one core, there is nothing left to give up. */
     int niceness = getpriority(PRIO_PROCESS, 0);

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "common/base/budget.h"
-#include "common/base/host.h"
+#include "common/base/scheduling_class.h"
 #include "common/exec/device.h"
 #include "common/ir/infer.h"
 #include "tests/support/run_graph.h"
@@ -194,7 +194,7 @@ Test(cpu_device, the_probe_makes_do_with_little_memory_and_can_be_cancelled)
     /* Bounds that only a wrong unit would break. */
     cr_assert(speed.flops_per_second > 1e6 && speed.flops_per_second < 1e13);
     cr_assert(speed.bytes_per_second > 1e6 && speed.bytes_per_second < 1e13);
-    cr_assert(speed.scheduling_class > 0 && speed.scheduling_class == host_scheduling_class(""));
+    cr_assert(speed.scheduling_class > 0 && speed.scheduling_class == scheduling_class_find(""));
     cancel = true;
     cr_assert_eq(d->probe(d, &speed, &err), ERR_CANCELLED);
     d->destroy(d);

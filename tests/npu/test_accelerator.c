@@ -2,7 +2,7 @@
 #include <utime.h>
 
 #include "common/base/budget.h"
-#include "common/base/host.h"
+#include "common/base/scheduling_class.h"
 #include "common/offload/traits.h"
 #include "npu/library.h"
 #include "npu/scratch.h"
@@ -257,7 +257,7 @@ static int64_t probed_class(bool is_processor)
 Test(accelerator, only_a_runtime_on_the_hosts_cores_shares_its_figures_with_others_there)
 {
     cr_assert_eq(probed_class(false), 0);
-    cr_assert_eq(probed_class(true), host_scheduling_class(""));
+    cr_assert_eq(probed_class(true), scheduling_class_find(""));
 }
 
 static status code_for(const char *message)
