@@ -245,19 +245,24 @@ Test(simulated_arrivals, workers_on_the_same_cores_get_the_mean_of_their_figures
     cr_assert_float_eq(cluster_machine_figures(m, 0).memory_bytes_per_second, 1e10, 10);
 }
 
+static cluster_machine *deploy_with_second_probe_at(int first_gflops, int second_gflops)
+{
+    cluster_machine *m = sim_start_coordinator(sim_coordinator(world));
+    sim_run(world, 300 * SIM_MS);
+    cr_assert_eq(m->survey.step, SURVEY_DEVICES_AGAIN);
+    share_cores(0, 7, first_gflops);
+    share_cores(1, 7, second_gflops);
+    cr_assert(sim_run_until(world, sim_is_deployed, SIM_SECOND));
+    return m;
+}
+
 Test(simulated_arrivals, luck_that_changes_hands_between_probes_counts_once)
 {
     scenario_prepare(2);
     world->terms.probing = PROBE_IF_SEVERAL;
     share_cores(0, 7, 200);
     share_cores(1, 7, 50);
-    cluster_machine *m = sim_start_coordinator(sim_coordinator(world));
-    sim_run(world, 300 * SIM_MS);
-    cr_assert_eq(m->survey.step, SURVEY_DEVICES_AGAIN);
-    share_cores(0, 7, 50);
-    share_cores(1, 7, 200);
-    cr_assert(sim_run_until(world, sim_is_deployed, SIM_SECOND));
-    expect_gflops(m, (const double[]){125, 125}, 2);
+    expect_gflops(deploy_with_second_probe_at(50, 200), (const double[]){125, 125}, 2);
 }
 
 Test(simulated_arrivals, workers_that_were_woken_on_one_core_are_probed_again)
@@ -268,12 +273,7 @@ Test(simulated_arrivals, workers_that_were_woken_on_one_core_are_probed_again)
         share_cores(i, 7, 100);
         worker_at(i)->lacks_cores = true;
     }
-    cluster_machine *m = sim_start_coordinator(sim_coordinator(world));
-    sim_run(world, 300 * SIM_MS);
-    share_cores(0, 7, 200);
-    share_cores(1, 7, 200);
-    cr_assert(sim_run_until(world, sim_is_deployed, SIM_SECOND));
-    expect_gflops(m, (const double[]){200, 200}, 2);
+    expect_gflops(deploy_with_second_probe_at(200, 200), (const double[]){200, 200}, 2);
 }
 
 Test(simulated_arrivals, a_later_worker_on_the_same_cores_is_level_with_the_others)
